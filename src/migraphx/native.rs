@@ -11,7 +11,12 @@ use crate::sys::migraphx::*;
 /// Calls a function of a [`Library`] and checks its status. It needs an `unsafe` block.
 macro_rules! call {
     ($library:expr, $name:ident($($arg:expr),*)) => {
-        $crate::migraphx::native::check(stringify!($name), $library.table.$name($($arg),*))
+        match $crate::track::Calling::begin_on_host() {
+            Ok(_calling) => {
+                $crate::migraphx::native::check(stringify!($name), $library.table.$name($($arg),*))
+            }
+            Err(error) => Err(error),
+        }
     };
 }
 

@@ -77,6 +77,7 @@ pub struct Program {
 
 impl Program {
     pub(super) fn new(handle: Owned<migraphx_program>, mut facts: Facts) -> Result<Self> {
+        crate::track::watch_for_exit("a MIGraphX program");
         let signature = Signature::of(&handle, &facts.ranges)?;
         facts.inputs = signature.named().map(|(name, _)| name.to_owned()).collect();
         Ok(Self { handle, signature, facts })

@@ -8,6 +8,7 @@ use super::signature::{Bindings, Signature};
 use super::{Argument, Shape};
 use crate::error::Result;
 use crate::sys::migraphx::migraphx_program;
+use crate::track::watch_for_exit;
 
 /// A program that runs on the host. It is slow, and serves to check results without a GPU.
 pub struct RefProgram {
@@ -19,6 +20,7 @@ pub struct RefProgram {
 
 impl RefProgram {
     pub(super) fn new(handle: Owned<migraphx_program>, facts: Facts) -> Result<Self> {
+        watch_for_exit("a program for `ref`");
         let signature = Signature::of(&handle, &facts.ranges)?;
         Ok(Self { bindings: signature.bindings()?, signature, handle, facts })
     }
@@ -44,6 +46,7 @@ impl RefProgram {
         // `results`, the program or an input, all of which are still alive.
         unsafe {
             let results = create!(library, migraphx_program_run(program, self.bindings.map.raw()))?;
+            watch_for_exit("a run on `ref`");
             (0..self.outputs().len()).map(|index| library.copy(results.raw(), index)).collect()
         }
     }

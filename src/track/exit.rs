@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use super::thread::may_call;
-use crate::error::Result;
+use crate::error::{Result, ensure_hot};
 use crate::util::lock;
 
 /// How long an exit waits. A call may never return, as when it waits for a blocked stream.
@@ -24,8 +24,9 @@ static CALLS: [Counter; 32] = [const { Counter(AtomicUsize::new(0)) }; 32];
 struct Counter(AtomicUsize);
 
 #[inline]
-pub(super) fn is_exiting() -> bool {
-    EXITING.load(SeqCst)
+pub(super) fn check_not_exiting() -> Result<()> {
+    ensure_hot!(!EXITING.load(SeqCst), InvalidState, "the process is exiting");
+    Ok(())
 }
 
 /// Registers the handler once more, the first time that something of this kind has happened.
@@ -58,11 +59,24 @@ impl Calling {
     /// Fails if the thread must not make native calls.
     #[inline]
     pub(crate) fn begin() -> Result<Self> {
+        let calling = Self::count();
+        may_call().map(|()| calling)
+    }
+
+    /// For a call that does not reach the device, and so may be made from a callback.
+    #[inline]
+    pub(crate) fn begin_on_host() -> Result<Self> {
+        let calling = Self::count();
+        check_not_exiting().map(|()| calling)
+    }
+
+    #[inline]
+    fn count() -> Self {
         thread_local!(static PLACE: u8 = const { 0 });
         let page = PLACE.with(|place| std::ptr::from_ref(place).addr() >> 12);
         let calling = Self(&CALLS[page % CALLS.len()]);
         calling.0.0.fetch_add(1, SeqCst);
-        may_call().map(|()| calling)
+        calling
     }
 }
 

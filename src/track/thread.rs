@@ -15,7 +15,7 @@ thread_local! {
 
 #[inline]
 pub(crate) fn may_call() -> Result<()> {
-    ensure_hot!(!super::exit::is_exiting(), InvalidState, "the process is exiting");
+    super::exit::check_not_exiting()?;
     ensure_hot!(
         !IN_CALLBACK.get(),
         InvalidState,

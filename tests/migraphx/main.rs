@@ -8,6 +8,7 @@ mod inference;
 
 mod building;
 mod custom;
+mod exiting;
 mod parsing;
 mod quantizing;
 mod reuse;
