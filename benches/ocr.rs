@@ -11,7 +11,7 @@ mod common;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use common::{Outcome, medians, timed};
+use common::{Outcome, medians, resident_kib, timed};
 use hipline::onnx::{Model, Session, Tensor};
 use hipline::vision::ocr::{Network, Options, Reader};
 use hipline::vision::{Image, Processing};
@@ -56,7 +56,7 @@ fn recorded(stream: &Stream, image: &Image, processing: Processing) -> Outcome<R
             (Session::new(stream.device(), model)?, Arc::clone(&is_recorded));
         Ok(Box::new(Replay { session, outputs: Vec::new(), is_recorded, next: 0 }))
     };
-    let dictionary = recognizer.metadata()["character"].lines().map(str::to_owned).collect();
+    let dictionary = recognizer.metadata()["character"].lines();
     let options = Options::new().dictionary(dictionary).processing(processing);
     let recognizers = vec![replay(&recognizer)?, replay(&recognizer)?];
     let mut reader = Reader::with_networks(stream, replay(&detector)?, recognizers, &options)?;
@@ -71,10 +71,7 @@ fn recorded(stream: &Stream, image: &Image, processing: Processing) -> Outcome<R
 
 /// The device's free memory, and the pages that the process holds, in kB.
 fn memory(device: Device) -> Outcome<[i64; 2]> {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let resident =
-        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next());
-    Ok([device.memory_info()?.free as i64 / 1024, resident.map_or(Ok(0), str::parse)?])
+    Ok([device.memory_info()?.free as i64 / 1024, resident_kib().unwrap_or(0)])
 }
 
 fn main() -> Outcome {

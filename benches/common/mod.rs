@@ -32,3 +32,10 @@ pub(crate) fn timed<T, E: Into<Box<dyn std::error::Error>>>(
     let _result = work().map_err(Into::into)?;
     Ok(start.elapsed().as_secs_f64())
 }
+
+/// The process's resident memory in KiB, where the system tells.
+pub(crate) fn resident_kib() -> Option<i64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    line.split_whitespace().next()?.parse().ok()
+}

@@ -2,7 +2,7 @@
 //!
 //!     cargo bench --features full --bench vision [-- yolo memory]
 //!
-//! The peer needs `python3` with `numpy` and `opencv-python-headless`.
+//! `PYTHON` names an interpreter that has `numpy` and `opencv-python-headless`, for the peer.
 
 #[path = "../common/mod.rs"]
 mod common;

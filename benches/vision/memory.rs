@@ -5,16 +5,9 @@ use hipline::onnx::Model;
 use hipline::vision::Image;
 use hipline::vision::yolo::Predictor;
 
-use crate::common::Outcome;
+use crate::common::{Outcome, resident_kib};
 
 const MODEL: &[u8] = include_bytes!("../../tests/data/yolo/tasks/segment-raw.onnx");
-
-/// The process's resident memory in MiB, where the system tells.
-fn resident() -> Option<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
-    Some(line.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
-}
 
 pub(crate) fn run(stream: &Stream) -> Outcome {
     let mut predictor = Predictor::new(stream, &Model::from_bytes(MODEL)?)?;
@@ -29,7 +22,8 @@ pub(crate) fn run(stream: &Stream) -> Outcome {
         if [100, 500, 1000].contains(&done) {
             let memory = stream.device().memory_info()?;
             let used = (memory.total - memory.free) as f64 / f64::from(1 << 20);
-            println!("| {done} | {masks} | {used:.1} | {:.1} |", resident().unwrap_or(f64::NAN));
+            let host = resident_kib().map_or(f64::NAN, |kib| kib as f64 / 1024.0);
+            println!("| {done} | {masks} | {used:.1} | {host:.1} |");
         }
     }
     Ok(())

@@ -63,12 +63,13 @@ pub(crate) fn run(stream: &Stream) -> Outcome {
     let pinned = PinnedMemory::from_slice(stream.device(), &picture)?;
     let mut pixels = stream.zeros::<u8>(picture.len())?;
     let mut planes = stream.zeros::<f32>((INPUT[0] * INPUT[1] * 3) as usize)?;
+    let mut spare = stream.zeros::<f32>(planes.len())?;
 
     println!(
         "\nYOLO detection of 1920 x 1080, in ms. The target is 0.5 ms, and 5 times the peer's speed."
     );
     println!(
-        "| Output | Found | Before | After | Both | Usual peer | Speed-up | Tuned peer | Speed-up |"
+        "| Output | Found | Before | After | Both | Usual peer | Speed-up | Tuned peer | Speed-up | Every row |"
     );
     let mut versions = String::new();
     for (name, (lens, values)) in [
@@ -80,13 +81,20 @@ pub(crate) fn run(stream: &Stream) -> Outcome {
         let mut decoder = Decoder::new(stream, &Head::new(Task::Detect, INPUT, &lens))?;
         let mut before = || {
             timed(|| {
+                ops::letterbox(stream, &pinned, &mut planes, PICTURE, INPUT)?;
+                stream.synchronize()
+            })
+        };
+        // What a picture costs whose height is no multiple of the scaled one.
+        let mut with_every_row = || {
+            timed(|| {
                 stream.copy(&pinned, &mut pixels)?;
-                ops::letterbox(stream, &pixels, &mut planes, PICTURE, INPUT)?;
+                ops::letterbox(stream, &pixels, &mut spare, PICTURE, INPUT)?;
                 stream.synchronize()
             })
         };
         let mut after = || timed(|| decoder.decode(&[output.view()], PICTURE));
-        let ours = medians(ROUNDS, &mut [&mut before, &mut after])?;
+        let ours = medians(ROUNDS, &mut [&mut before, &mut after, &mut with_every_row])?;
         let found = decoder.decode(&[output.view()], PICTURE)?.detections;
 
         // The peer checks that it gets the same input and the same boxes.
@@ -96,7 +104,7 @@ pub(crate) fn run(stream: &Stream) -> Outcome {
         {
             std::fs::write(folder.path().join(file), bytemuck::cast_slice(values))?;
         }
-        let mut command = Command::new("python3");
+        let mut command = Command::new(std::env::var_os("PYTHON").unwrap_or("python3".into()));
         command
             .args(["-c", include_str!("yolo_peer.py")])
             .arg(folder.path())
@@ -114,7 +122,7 @@ pub(crate) fn run(stream: &Stream) -> Outcome {
         for peer in [usual, tuned].map(|before| (before + peer_after) * 1e3) {
             print!(" {peer:.2} | {:.1} |", peer / both);
         }
-        println!();
+        println!(" {:.3} |", ours[2] * 1e3 + after);
     }
     print!("The peer: {versions}");
     Ok(())

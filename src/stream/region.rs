@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use bytemuck::Pod;
 
 use super::Stream;
-use super::transfer::{fill_bytes, repeating_width, same_length};
+use super::transfer::{fill_bytes, mark_for_host, repeating_width, same_length};
 use crate::error::{Result, ensure, err};
 use crate::memory::{Buffer, BufferMut, Pitched, byte_size};
 use crate::module::Dim3;
@@ -73,9 +73,11 @@ impl Stream {
             extent.axes(),
             target.axes()
         );
-        self.submit([from.view().used(), Use::write(to.view().0.resource)], |queue| {
+        let uses = [from.view().used(), Use::write(to.view().0.resource)];
+        self.submit(uses, |queue| {
             // SAFETY: each layout lies inside its view, which is stamped.
-            unsafe { copy_box(queue, pointer(&to), pointer(&from), extent.y, extent.z) }
+            unsafe { copy_box(queue, pointer(&to), pointer(&from), extent.y, extent.z) }?;
+            mark_for_host(queue, uses)
         })
     }
 

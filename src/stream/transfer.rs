@@ -138,14 +138,7 @@ impl Stream {
         self.submit(uses, |queue| {
             // SAFETY: both views have this many bytes, and are stamped.
             unsafe { copy_bytes(queue, to.0.address(), from.0.address(), from.0.bytes()) }?;
-            // The host will soon wait for this copy, and should not wait for later work too.
-            if uses
-                .iter()
-                .any(|used| matches!(used.resource.location, Location::Host | Location::Managed))
-            {
-                queue.mark()?;
-            }
-            Ok(())
+            mark_for_host(queue, uses)
         })
     }
 
@@ -200,6 +193,13 @@ impl Stream {
             fill_bytes(queue, to.0.address(), to.0.bytes(), bytemuck::bytes_of(&value))
         })
     }
+}
+
+/// The host will soon wait for a copy to or from its memory, and should not wait for later work too.
+pub(super) fn mark_for_host(queue: &mut Queue<'_>, uses: [Use<'_>; 2]) -> Result<()> {
+    let is_hosts =
+        |used: &Use<'_>| matches!(used.resource.location, Location::Host | Location::Managed);
+    if uses.iter().any(is_hosts) { queue.mark() } else { Ok(()) }
 }
 
 pub(crate) fn same_length(from: usize, to: usize) -> Result<()> {

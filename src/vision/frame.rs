@@ -85,6 +85,21 @@ impl<'a> Frame<'a> {
         staging.slice(..len)
     }
 
+    /// The same for a single resize, which uploads what it needs of pinned pixels by itself.
+    pub(super) fn for_resize<'s>(
+        self,
+        stream: &Stream,
+        staging: &'s mut DeviceMemory<u8>,
+    ) -> Result<View<'s, u8>>
+    where
+        'a: 's,
+    {
+        match self.pixels {
+            Pixels::Buffer(view) if view.used().resource.location == Location::Host => Ok(view),
+            _ => self.on_device(stream, staging),
+        }
+    }
+
     /// The pixels in ordinary memory.
     pub(super) fn on_host(self, stream: &Stream) -> Result<Cow<'a, [u8]>> {
         match self.pixels {

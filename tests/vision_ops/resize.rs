@@ -1,7 +1,8 @@
 use hipline::ErrorKind::InvalidInput;
+use hipline::PinnedMemory;
 use hipline::vision::ops::{self, Interpolation, Normalization, Placement, host};
 
-use crate::common::{assert_fails, stream};
+use crate::common::{assert_fails, capture, stream};
 
 /// `scripts/make_image_references.py` has the same lists.
 const SOURCES: [[u32; 2]; 4] = [[47, 33], [1, 1], [40, 1], [2, 29]];
@@ -67,6 +68,45 @@ fn cropping_and_padding_equal_cutting_before_and_after() {
             let found = resize(pixels, &placement.within(whole, [26, 5]).unwrap(), filter);
             assert!(found == cut(&plain, scaled, offset.map(|at| -at), target), "{offset:?}");
         }
+    }
+}
+
+#[test]
+fn pinned_pixels_give_the_same_bytes_whichever_rows_are_uploaded() {
+    let (stream, whole) = (stream(), SOURCES[0]);
+    let pixels = &RECORDED[..len(whole)];
+    let pinned = PinnedMemory::from_slice(stream.device(), pixels).unwrap();
+    // The part is shrunk by 2, 3, 4, 6 and 24, and by what is no whole number.
+    let parts = [12, 8, 6, 4, 1, 7].map(|rows| {
+        Placement::new([21, 24], [9, rows], [1, 2], [10, 9])
+            .unwrap()
+            .within(whole, [26, 9])
+            .unwrap()
+    });
+    for placement in parts.into_iter().chain([Placement::stretch(whole, [10, 11]).unwrap()]) {
+        for filter in [Interpolation::Bilinear, Interpolation::AntialiasedBilinear] {
+            let mut expected = vec![0; len(placement.target())];
+            host::resize(pixels, &mut expected, &placement, filter).unwrap();
+            let mut out = stream.zeros(expected.len()).unwrap();
+            ops::resize(&stream, &pinned, &mut out, &placement, filter).unwrap();
+            assert!(stream.download(&out).unwrap() == expected, "{filter:?} {placement:?}");
+        }
+    }
+}
+
+#[test]
+fn a_captured_resize_reads_the_pinned_pixels_of_each_launch() {
+    let (stream, placement) = (stream(), Placement::stretch([1, 3], [1, 1]).unwrap());
+    let mut pinned = PinnedMemory::<u8>::zeros(stream.device(), 9).unwrap();
+    let mut out = stream.zeros(3).unwrap();
+    let mut resize =
+        || ops::resize(&stream, &pinned, &mut out, &placement, Interpolation::Bilinear);
+    resize().unwrap();
+    let mut graph = capture(&stream, resize).unwrap();
+    for middle in [[1, 2, 3], [200, 100, 50]] {
+        pinned.write().unwrap()[3..6].copy_from_slice(&middle);
+        graph.launch(&stream).unwrap();
+        assert_eq!(stream.download(&out).unwrap(), middle);
     }
 }
 

@@ -120,7 +120,7 @@ impl ImageEncoder {
             let placement = Placement::center_crop(frame.size(), size[0].max(size[1]), *size)?;
             let mut planes = planes.slice_mut(slot * each..(slot + 1) * each)?;
             let (pixels, filter) =
-                (frame.on_device(stream, pixels)?, Interpolation::AntialiasedBicubic);
+                (frame.for_resize(stream, pixels)?, Interpolation::AntialiasedBicubic);
             ops::resize_normalize(stream, &pixels, &mut planes, &placement, filter, &levels)?;
         }
         stream.fill(&mut planes.slice_mut(frames.len() * each..rows * each)?, 0.0)?;

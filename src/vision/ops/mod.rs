@@ -23,6 +23,7 @@ pub mod host;
 mod placement;
 mod resize;
 mod select;
+mod upload;
 mod warp;
 
 pub use components::connected_components;

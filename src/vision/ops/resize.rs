@@ -1,10 +1,10 @@
 //! Resizing, cropping, padding and normalising a picture, in one pass.
 
-use super::{Placement, family};
+use super::{Placement, family, upload};
 use crate::error::{Result, ensure};
 use crate::ops::kernels::Family;
 use crate::ops::operand::{Operand, check};
-use crate::{Arg, Buffer, BufferMut, Launch, Stream};
+use crate::{Arg, Buffer, BufferMut, Launch, Stream, View};
 
 static KERNELS: Family = family("resize", include_str!("resize.hip"));
 
@@ -134,6 +134,9 @@ impl Normalization {
 
 /// Resizes `pixels` into the pixels `out`, which have the size of the placement's target. Padding
 /// is black.
+///
+/// Pixels in [`PinnedMemory`](crate::PinnedMemory) are uploaded first, without a wait. Rows that
+/// cannot affect the result are left out where that is easy: two in three, from 1080 rows to 360.
 pub fn resize(
     stream: &Stream,
     pixels: &impl Buffer<u8>,
@@ -141,8 +144,8 @@ pub fn resize(
     placement: &Placement,
     interpolation: Interpolation,
 ) -> Result<()> {
-    let operands = [Operand::read("pixels", pixels.view()), Operand::write("out", out.view_mut())];
-    launch(stream, "resize", operands, placement, interpolation, None)
+    let out = Operand::write("out", out.view_mut());
+    launch(stream, "resize", (pixels.view(), out), placement, interpolation, None)
 }
 
 /// [`resize`] and [`normalize`] in one pass. The result is rounded to bytes between them.
@@ -154,8 +157,7 @@ pub fn resize_normalize(
     interpolation: Interpolation,
     normalization: &Normalization,
 ) -> Result<()> {
-    let (pixels, planes) = (pixels.view(), planes.view_mut());
-    let operands = [Operand::read("pixels", pixels), Operand::write("planes", planes)];
+    let operands = (pixels.view(), Operand::write("planes", planes.view_mut()));
     launch(stream, "resize_normalize", operands, placement, interpolation, Some(normalization))
 }
 
@@ -207,16 +209,21 @@ struct Job {
 fn launch(
     stream: &Stream,
     operation: &str,
-    [pixels, out]: [Operand<'_>; 2],
+    (pixels, out): (View<'_, u8>, Operand<'_>),
     placement: &Placement,
     interpolation: Interpolation,
     normalization: Option<&Normalization>,
 ) -> Result<()> {
     let [from, to @ [height, width, _]] = placement.shapes();
     let to = if normalization.is_some() { [3, height, width] } else { to };
-    check(operation, [(pixels, &from[..]), (out, &to)])?;
+    check(operation, [(Operand::read("pixels", pixels), &from[..]), (out, &to)])?;
     let levels = normalization.copied().unwrap_or_default();
     levels.check()?;
+    let uploaded = upload::needed_rows(stream, pixels, placement, interpolation)?;
+    let (pixels, placement) = match &uploaded {
+        Some((rows, placement)) => (rows.view(), placement),
+        None => (pixels, placement),
+    };
     let Placement { whole, origin, source, .. } = *placement;
     let job = Job {
         step: [placement.step(0), placement.step(1)],
@@ -240,10 +247,10 @@ fn launch(
         _ => "resize_antialiased",
     };
     let args =
-        [pixels.arg, out.arg, Arg::value(&job), curve.as_ref().map_or(Arg::null(), Arg::value)];
+        [pixels.into(), out.arg, Arg::value(&job), curve.as_ref().map_or(Arg::null(), Arg::value)];
     let args = &args[..3 + usize::from(curve.is_some())];
     let kernel = KERNELS.kernel(stream.device(), [], entry)?;
-    // SAFETY: both buffers have the placement's sizes, which fit an `int`, and its source lies
+    // SAFETY: both buffers hold the placement's sizes, which fit an `int`, and its source lies
     // inside the picture. The kernel clamps what it reads to that, and writes only the target.
     unsafe { kernel.launch(stream, Launch::for_len(width * height), args) }
 }

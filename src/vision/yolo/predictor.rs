@@ -89,7 +89,7 @@ impl Predictor {
         stopwatch.start()?;
         let prediction = match tensors {
             Tensors::Device { pixels, planes, outputs } => {
-                let pixels = frame.on_device(stream, pixels)?;
+                let pixels = frame.for_resize(stream, pixels)?;
                 ops::resize_normalize(stream, &pixels, planes, &placement, filter, &levels)?;
                 stopwatch.lap("preprocess")?;
                 let mut targets: Vec<_> = outputs.iter_mut().map(Output::new).collect();
