@@ -74,8 +74,8 @@ fn parse_size(text: &str) -> Result<[u32; 2], std::num::ParseIntError> {
 impl Options {
     fn settings(&self) -> Outcome<yolo::Options> {
         let mut settings = yolo::Options::new()
-            .score(self.score)
-            .iou(self.iou)
+            .score_threshold(self.score)
+            .iou_threshold(self.iou)
             .max_detections(self.max_detections)
             .max_classes(self.top)
             .processing(self.processing)

@@ -165,7 +165,7 @@ fn formulas_are_trimmed_and_spelled_from_byte_level_tokens() {
     let tall = analyzer.analyze(&painted(toy_page(), [236, 556, 240, 604], [90; 3])).unwrap();
     assert!(tall.blocks.iter().any(|block| block.content == Content::Formula("é".to_owned())));
 
-    let short = basic().formula(&part("formula"), formula_tokens()[..6].to_vec());
+    let short = basic().formula(&part("formula"), &formula_tokens()[..6]);
     let result =
         Analyzer::with_options(&stream(), &short, &on(Engine::Rten)).unwrap().analyze(&toy_page());
     assert_fails(result, ErrorKind::InvalidInput, "token 6, but its list has 6");

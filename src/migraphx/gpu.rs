@@ -26,6 +26,22 @@ const RUNNING: &str = "running a MIGraphX program";
 const OUTPUT_PREFIX: &str = "main:#output_";
 
 /// A program that runs on one GPU. It may be dropped while runs are pending.
+///
+#[cfg_attr(with_migraphx_gpu, doc = "```")]
+#[cfg_attr(not(with_migraphx_gpu), doc = "```no_run")]
+/// use hipline::migraphx::{CompileOptions, Input, OnnxOptions, Output, Program};
+///
+/// let (device, path) = (hipline::Device::best()?, "examples/assets/affine.onnx");
+/// let parsed = Program::parse_onnx_file(device.runtime(), path, &OnnxOptions::new())?;
+/// let mut program = parsed.compile_gpu(device, &CompileOptions::new())?;
+///
+/// let stream = device.stream()?;
+/// let x = stream.upload(&[1.0_f32; 6])?;
+/// let mut y = stream.zeros::<f32>(program.outputs()[0].elements())?;
+/// program.run(&stream, &[("x", Input::new(&x))], &mut [Output::new(&mut y)])?;
+/// assert_eq!(stream.download(&y)?, [3.0, 0.0, 5.0, 3.0, 0.0, 5.0]);
+/// # Ok::<(), hipline::Error>(())
+/// ```
 pub struct GpuProgram {
     /// Owns the program.
     resource: Arc<Resource>,

@@ -10,21 +10,6 @@
 //!
 //! Names, types and sizes are checked here. Indexing inside a model is MIGraphX's own and is
 //! trusted, so load only models that you trust.
-//!
-//! ```no_run
-//! use hipline::migraphx::{CompileOptions, Input, OnnxOptions, Output, Program};
-//!
-//! let device = hipline::Device::best()?;
-//! let stream = device.stream()?;
-//! let parsed = Program::parse_onnx_file(device.runtime(), "model.onnx", &OnnxOptions::new())?;
-//! let mut program = parsed.compile_gpu(device, &CompileOptions::new())?;
-//!
-//! let x = stream.upload(&[1.0_f32; 6])?;
-//! let mut y = stream.zeros::<f32>(program.outputs()[0].elements())?;
-//! program.run(&stream, &[("x", Input::new(&x))], &mut [Output::new(&mut y)])?;
-//! println!("{:?}", stream.download(&y)?);
-//! # Ok::<(), hipline::Error>(())
-//! ```
 
 mod argument;
 mod binding;

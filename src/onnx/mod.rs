@@ -4,16 +4,17 @@
 //! [`Engine`]: MIGraphX on an AMD GPU, and elsewhere `rten`, which needs the feature of that name
 //! and runs on the host. An AMD GPU never gets the slow engine unless the caller allows it.
 //!
-//! ```no_run
+#![cfg_attr(feature = "rten", doc = "```")]
+#![cfg_attr(not(feature = "rten"), doc = "```no_run")]
 //! use hipline::onnx::{Model, Session, Tensor};
 //!
 //! let device = hipline::Device::best()?;
-//! let mut session = Session::new(device, &Model::open("model.onnx")?)?;
+//! let mut session = Session::new(device, &Model::open("examples/assets/affine.onnx")?)?;
 //! println!("running on {}", session.engine());
 //!
 //! let x = Tensor::new(&[2, 3], &[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
 //! let outputs = session.run_host(&[("x", &x)])?;
-//! println!("{:?}", outputs[0].as_slice::<f32>()?);
+//! assert_eq!(outputs[0].as_slice::<f32>()?, [3.0, 2.0, 9.0, 9.0, 8.0, 15.0]);
 //! # Ok::<(), hipline::Error>(())
 //! ```
 

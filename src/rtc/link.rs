@@ -14,14 +14,20 @@ use crate::util::c_string;
 
 /// Code that [`CodeObject::link`] has yet to link. Only the `amd` platform has a linker.
 ///
-/// ```no_run
+#[cfg_attr(with_linker, doc = "```")]
+#[cfg_attr(not(with_linker), doc = "```no_run")]
 /// use hipline::{CodeObject, Device, RtcProgram};
 /// let device = Device::best()?;
 /// let (runtime, target) = (device.runtime(), &device.properties().arch);
 /// let library = RtcProgram::new("__device__ int answer() { return 42; }");
 /// let program = RtcProgram::new("__device__ int answer(); __global__ void ask(int* x) { *x = answer(); }");
 /// let pieces = [library.compile_bitcode(runtime, target)?, program.compile_bitcode(runtime, target)?];
-/// let module = device.load(&CodeObject::link(runtime, target, &pieces)?)?;
+/// let ask = device.load(&CodeObject::link(runtime, target, &pieces)?)?.kernel("ask")?;
+/// let stream = device.stream()?;
+/// let mut x = stream.zeros::<i32>(1)?;
+/// // SAFETY: the kernel writes one element.
+/// unsafe { ask.launch(&stream, hipline::Launch::new(1, 1), (&mut x,))? };
+/// assert_eq!(stream.download(&x)?, [42]);
 /// # Ok::<(), hipline::Error>(())
 /// ```
 #[derive(Clone)]

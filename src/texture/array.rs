@@ -79,7 +79,8 @@ impl ArrayShape {
 /// Owns an image in the device's own layout, for a [`Texture`](crate::Texture) or a
 /// [`Surface`](crate::Surface). Instinct GPUs from gfx942 on, and the `cpu` platform, have none.
 ///
-/// ```no_run
+#[cfg_attr(with_images, doc = "```")]
+#[cfg_attr(not(with_images), doc = "```no_run")]
 /// let stream = hipline::Device::best()?.stream()?;
 /// let array = stream.upload_array(&[1u8, 2, 3, 4, 5, 6], (3, 2))?;
 /// assert_eq!(stream.download_array(&array)?, [1, 2, 3, 4, 5, 6]);

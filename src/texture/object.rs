@@ -33,7 +33,8 @@ impl Object {
 ///
 /// A kernel takes `&texture` as a `hipTextureObject_t`. The launch counts as a read of the memory.
 ///
-/// ```no_run
+#[cfg_attr(with_images, doc = "```")]
+#[cfg_attr(not(with_images), doc = "```no_run")]
 /// use hipline::{Device, Filter, Launch, Sampling, Texture};
 /// let source = "__global__ void between(hipTextureObject_t t, float* out) { *out = tex2D<float>(t, 1.0f, 0.5f); }";
 /// let stream = Device::best()?.stream()?;

@@ -120,6 +120,11 @@ impl Image {
     pub fn pixels_mut(&mut self) -> &mut [u8] {
         &mut self.pixels
     }
+
+    /// The same bytes, to keep.
+    pub fn into_pixels(self) -> Vec<u8> {
+        self.pixels
+    }
 }
 
 impl fmt::Debug for Image {

@@ -45,7 +45,7 @@ pub fn always_a() -> Box<dyn Network> {
 }
 
 pub fn options() -> Options {
-    Options::new().dictionary(vec!["a".to_owned()]).batch(1).unclip(1.4)
+    Options::new().dictionary(["a"]).batch(1).unclip(1.4)
 }
 
 pub fn reader(stream: &Stream, detector: Box<dyn Network>, options: &Options) -> Reader {

@@ -154,7 +154,7 @@ fn wrong_models_dictionaries_and_options_are_named() {
     let ([detector, recognizer], stream) = (models(), stream());
     let yolo =
         Model::from_bytes(*include_bytes!("../../examples/assets/toy-detector.onnx")).unwrap();
-    let entries = |count| Options::new().dictionary(vec!["a".to_owned(); count]);
+    let entries = |count| Options::new().dictionary(vec!["a"; count]);
     for (first, second, options, words) in [
         (&recognizer, &detector, Options::new(), "not a text detector"),
         (&yolo, &recognizer, Options::new(), "not a text detector"),

@@ -111,8 +111,8 @@ fn the_decoder_checks_its_settings() {
         Decoder::with_options(&stream, &Head::new(task, SIZE, lens), &options)
     };
     let detect = |options| new(Task::Detect, &[1, 2, 6], options);
-    assert_fails(detect(usual().score(-0.1)), InvalidInput, "score threshold");
-    assert_fails(detect(usual().iou(f32::NAN)), InvalidInput, "IoU threshold");
+    assert_fails(detect(usual().score_threshold(-0.1)), InvalidInput, "score threshold");
+    assert_fails(detect(usual().iou_threshold(f32::NAN)), InvalidInput, "IoU threshold");
     assert_fails(detect(usual().max_detections(0)), InvalidInput, "must not be 0");
     for lens in [[1, 9, 0], [1, usize::MAX, 1], [1, 84, usize::MAX]] {
         assert_fails(new(Task::Detect, &lens, usual()), InvalidInput, "empty or too large");

@@ -85,7 +85,7 @@ fn summary(detections: &[Detection]) -> Vec<(&str, i32, [f32; 4])> {
 }
 
 fn a_raw_model_is_suppressed_and_mapped_back(engine: Engine) {
-    let options = Options::new().score(0.5).iou(0.3);
+    let options = Options::new().score_threshold(0.5).iou_threshold(0.3);
     let mut predictor = predictor(engine, &model("colour-cells"), options).unwrap();
     assert_eq!(predictor.layout(), Layout::Raw);
     // The weaker red overlaps the stronger by a third, and the blue box is cut at the edge.

@@ -58,7 +58,7 @@ fn every_task_and_layout_agrees_with_ultralytics(engine: Engine) {
     let models = answers["models"].as_object().unwrap();
     assert_eq!(models.len(), 9);
     for ((name, answers), processing) in models.iter().flat_map(|case| BOTH.map(|by| (case, by))) {
-        let options = Options::new().iou(0.45).max_detections(10).processing(processing);
+        let options = Options::new().iou_threshold(0.45).max_detections(10).processing(processing);
         let mut predictor = predictor(engine, &model(name), options).unwrap();
         let layout = if predictor.layout() == Layout::Raw { "raw" } else { "end-to-end" };
         assert_eq!(*name, format!("{}-{layout}", predictor.task()));

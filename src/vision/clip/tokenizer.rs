@@ -51,7 +51,8 @@ impl Tokenizer {
         parse(&read_merges(path)?).and_then(build).map_err(|error| error.context(path.display()))
     }
 
-    /// Reads a `merges.txt` of any length, and the `vocab.json` that numbers its tokens.
+    /// Reads a `merges.txt`, which may be shorter than CLIP's, and the `vocab.json` that numbers
+    /// its tokens.
     pub fn open_with_vocabulary(
         merges: impl AsRef<Path>,
         vocabulary: impl AsRef<Path>,
@@ -64,7 +65,8 @@ impl Tokenizer {
             .map_err(|error| error.context(vocabulary.display()))
     }
 
-    /// Takes the text of a `merges.txt` of any length, and numbers the tokens as CLIP does.
+    /// Takes the text of a `merges.txt`, and numbers the tokens as CLIP does. It may have fewer
+    /// merges than CLIP's 48,894; any beyond those are ignored.
     pub fn from_merges(merges: &str) -> Result<Self> {
         Self::build(&parse(merges)?, None)
     }

@@ -37,15 +37,15 @@ impl Models {
         self
     }
 
-    /// Find the cells of tables. Without them, a table is plain text.
+    /// The models that find the cells of tables. Without them, a table is plain text.
     #[must_use]
     pub fn table(mut self, models: TableModels) -> Self {
         self.table = Some(models);
         self
     }
 
-    /// Take the place of the [`table`](Self::table) models where `classifier` says that a table has
-    /// no rules.
+    /// Uses `models` in place of the [`table`](Self::table) ones where `classifier` says that a
+    /// table has no rules.
     #[must_use]
     pub fn wireless_table(mut self, classifier: &Model, models: TableModels) -> Self {
         self.wireless = Some((classifier.clone(), models));
@@ -55,8 +55,12 @@ impl Models {
     /// Reads formulas, always on the embedded engine. `tokens` is PP-FormulaNet's byte-level
     /// vocabulary, in the order of its ids. Without it, a formula is a figure.
     #[must_use]
-    pub fn formula(mut self, model: &Model, tokens: Vec<String>) -> Self {
-        self.formula = Some((model.clone(), tokens));
+    pub fn formula(
+        mut self,
+        model: &Model,
+        tokens: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.formula = Some((model.clone(), tokens.into_iter().map(Into::into).collect()));
         self
     }
 }
@@ -123,7 +127,7 @@ impl Options {
         self
     }
 
-    /// How to find and read text.
+    /// How to find and read text. The [`session`](Self::session) here replaces its own.
     #[must_use]
     pub fn text(mut self, text: ocr::Options) -> Self {
         self.text = text;
@@ -133,8 +137,8 @@ impl Options {
     /// The name of each of the layout model's classes. The default is its `character` metadata, or
     /// else CDLA's 10 or PubLayNet's 5 for PicoDet, and PP-DocLayout's 23 for the rest.
     #[must_use]
-    pub fn layout_labels(mut self, labels: Vec<String>) -> Self {
-        self.layout_labels = Some(labels);
+    pub fn layout_labels(mut self, labels: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.layout_labels = Some(labels.into_iter().map(Into::into).collect());
         self
     }
 

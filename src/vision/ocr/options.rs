@@ -75,8 +75,8 @@ impl Options {
     /// [`read_labels`](crate::vision::read_labels) gives them. The default is the model's
     /// `character` metadata.
     #[must_use]
-    pub fn dictionary(mut self, entries: Vec<String>) -> Self {
-        self.dictionary = Some(entries.into());
+    pub fn dictionary(mut self, entries: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.dictionary = Some(entries.into_iter().map(Into::into).collect());
         self
     }
 

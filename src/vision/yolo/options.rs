@@ -44,7 +44,7 @@ impl Options {
 
     /// Keeps detections whose score is above this, from 0 to 1. The default is 0.25.
     #[must_use]
-    pub fn score(mut self, score: f32) -> Self {
+    pub fn score_threshold(mut self, score: f32) -> Self {
         self.score = score;
         self
     }
@@ -52,7 +52,7 @@ impl Options {
     /// Drops a raw box whose intersection over union with a better box of its class is above
     /// this, from 0 to 1. The default is 0.7.
     #[must_use]
-    pub fn iou(mut self, iou: f32) -> Self {
+    pub fn iou_threshold(mut self, iou: f32) -> Self {
         self.iou = iou;
         self
     }
