@@ -37,11 +37,16 @@ pub(super) fn fill(hip: &mut Hip) {
         fn hipProfilerStop() => cuProfilerStop;
     }
     hip.hipGetLastError = Some(take_last_error);
+    hip.hipPeekAtLastError = Some(peek_at_last_error);
     hip.hipGetErrorString = Some(error_string);
 }
 
 extern "C" fn take_last_error() -> hipError_t {
     LAST_ERROR.replace(hipError_t::hipSuccess)
+}
+
+extern "C" fn peek_at_last_error() -> hipError_t {
+    LAST_ERROR.get()
 }
 
 extern "C" fn error_string(error: hipError_t) -> *const c_char {
