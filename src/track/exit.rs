@@ -3,9 +3,10 @@
 //! A handler that runs ahead of that teardown refuses new calls, and waits for those in progress.
 
 use std::ffi::c_int;
+use std::marker::PhantomData;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::{Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicIsize, compiler_fence};
 use std::time::{Duration, Instant};
 
 use super::thread::may_call;
@@ -17,11 +18,62 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 static EXITING: AtomicBool = AtomicBool::new(false);
 
-/// Calls in progress. Threads use different counters, so that they do not share a cache line.
-static CALLS: [Counter; 32] = [const { Counter(AtomicUsize::new(0)) }; 32];
+/// A counter for each thread. Those of threads that have ended are claimed again.
+static COUNTERS: Mutex<Vec<&Counter>> = Mutex::new(Vec::new());
 
+/// For calls from the destructors of thread-local values, once a thread has given up its own.
+static SHARED: Counter = Counter::new();
+
+/// Calls in progress, on a cache line of their own.
 #[repr(align(128))]
-struct Counter(AtomicUsize);
+struct Counter {
+    calls: AtomicIsize,
+    is_claimed: AtomicBool,
+}
+
+impl Counter {
+    const fn new() -> Self {
+        Self { calls: AtomicIsize::new(0), is_claimed: AtomicBool::new(false) }
+    }
+
+    /// A thread's own needs no atomic addition, which would show in the time of a launch.
+    #[inline]
+    fn add(&self, change: isize) {
+        if std::ptr::eq(self, &SHARED) {
+            self.calls.fetch_add(change, SeqCst);
+        } else {
+            self.calls.store(self.calls.load(Relaxed) + change, Release);
+        }
+    }
+}
+
+struct Claim(&'static Counter);
+
+impl Claim {
+    #[cold]
+    fn new() -> Self {
+        let mut all = lock(&COUNTERS);
+        let free = all.iter().copied().find(|counter| !counter.is_claimed.load(Acquire));
+        let counter = free.unwrap_or_else(|| {
+            let counter = &*Box::leak(Box::new(Counter::new()));
+            all.push(counter);
+            counter
+        });
+        counter.is_claimed.store(true, Relaxed);
+        Self(counter)
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.is_claimed.store(false, Release);
+    }
+}
+
+fn is_any_calling() -> bool {
+    let is_busy = |counter: &Counter| counter.calls.load(Acquire) > 0;
+    is_busy(&SHARED) || lock(&COUNTERS).iter().copied().any(is_busy)
+}
 
 #[inline]
 pub(super) fn check_not_exiting() -> Result<()> {
@@ -35,8 +87,12 @@ pub(crate) fn watch_for_exit(after: &'static str) {
     extern "C" fn handle_exit() {
         if !EXITING.swap(true, SeqCst) {
             let start = Instant::now();
-            while CALLS.iter().any(|calls| calls.0.load(SeqCst) > 0) && start.elapsed() < PATIENCE {
+            // Sleeping first lets the count arrive of a thread that has just missed the flag.
+            loop {
                 std::thread::sleep(Duration::from_millis(1));
+                if !is_any_calling() || start.elapsed() >= PATIENCE {
+                    break;
+                }
             }
         }
     }
@@ -52,8 +108,8 @@ pub(crate) fn watch_for_exit(after: &'static str) {
     }
 }
 
-/// Holds up an exit for as long as it lives.
-pub(crate) struct Calling(&'static Counter);
+/// Holds up an exit for as long as it lives. It stays on its thread.
+pub(crate) struct Calling(&'static Counter, PhantomData<*const ()>);
 
 impl Calling {
     /// Fails if the thread must not make native calls.
@@ -72,17 +128,17 @@ impl Calling {
 
     #[inline]
     fn count() -> Self {
-        thread_local!(static PLACE: u8 = const { 0 });
-        let page = PLACE.with(|place| std::ptr::from_ref(place).addr() >> 12);
-        let calling = Self(&CALLS[page % CALLS.len()]);
-        calling.0.0.fetch_add(1, SeqCst);
-        calling
+        thread_local!(static OWN: Claim = Claim::new());
+        let counter = OWN.try_with(|own| own.0).unwrap_or(&SHARED);
+        counter.add(1);
+        compiler_fence(SeqCst);
+        Self(counter, PhantomData)
     }
 }
 
 impl Drop for Calling {
     #[inline]
     fn drop(&mut self) {
-        self.0.0.fetch_sub(1, Release);
+        self.0.add(-1);
     }
 }
