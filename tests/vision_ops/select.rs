@@ -130,6 +130,19 @@ fn suppression_equals_the_textbook_algorithms() {
 }
 
 #[test]
+fn a_chain_in_which_each_box_overlaps_only_the_next_keeps_every_other() {
+    let (stream, count) = (stream(), if is_emulated() { 41 } else { 601 });
+    let places = || (0..count).map(|at| at as f32);
+    let boxes: Vec<_> = places().flat_map(|x| [x, 0.0, x + 2.0, 1.0]).collect();
+    let scores: Vec<_> = places().map(|x| 1000.0 - x).collect();
+    let [boxes, scores] = [boxes, scores].map(|values| stream.upload(&values).unwrap());
+    let (classes, mut kept) = (stream.zeros(count).unwrap(), stream.zeros(count / 2 + 2).unwrap());
+    ops::nms(&stream, &boxes, &scores, &classes, &mut kept, 0.0, 0.25).unwrap();
+    let expected = (0..count as u32).step_by(2).chain([NO_BOX]);
+    assert!(stream.download(&kept).unwrap().into_iter().eq(expected));
+}
+
+#[test]
 fn mistakes_are_errors() {
     let stream = stream();
     let (floats, whole) =

@@ -8,6 +8,8 @@ typedef unsigned long long Key;
 
 #define THREADS 256
 #define BATCH 1024
+// Scores that a thread loads before it uses any, since one block hides little latency.
+#define AHEAD 8
 #define NONE 0xffffffffu
 
 // A NaN comes after every number.
@@ -32,15 +34,23 @@ template <class F> __device__ inline int next_batch(Key* batch, Key ceiling, uns
         if (thread == 0) found = 0;
         histogram[thread] = 0;
         __syncthreads();
-        for (unsigned i = thread, least_bin = 0; i < count; i += THREADS) {
-            const Key key = key_at(i);
-            const unsigned bin = (key - prefix) >> (shift & 63) & 255;
-            if (key < floor || key >= ceiling || bin < least_bin) continue;
-            const unsigned slot = atomicAdd(&found, 1u);
-            if (slot < BATCH) batch[slot] = key;
-            // Once a bin overflows, neither it nor those below need counting. Using the result also
-            // suits AMD's emulator, on which a shared atomic without one overwrites a register.
-            if (atomicAdd(&histogram[bin], 1u) >= BATCH) least_bin = bin + 1;
+        for (unsigned start = thread, least_bin = 0; start < count; start += AHEAD * THREADS) {
+            Key keys[AHEAD];
+#pragma unroll
+            for (int k = 0; k < AHEAD; ++k) {
+                const unsigned i = start + k * THREADS;
+                keys[k] = key_at(i < count ? i : start) & (i < count ? ~0ull : 0);
+            }
+#pragma unroll
+            for (int k = 0; k < AHEAD; ++k) {
+                const unsigned bin = (keys[k] - prefix) >> (shift & 63) & 255;
+                if (keys[k] < floor || keys[k] >= ceiling || bin < least_bin) continue;
+                const unsigned slot = atomicAdd(&found, 1u);
+                if (slot < BATCH) batch[slot] = keys[k];
+                // Once a bin overflows, neither it nor those below need counting. Using the result also
+                // suits AMD's emulator, on which a shared atomic without one overwrites a register.
+                if (atomicAdd(&histogram[bin], 1u) >= BATCH) least_bin = bin + 1;
+            }
         }
         __syncthreads();
         if (found <= BATCH || shift < 0) break;
@@ -99,6 +109,11 @@ struct Upright {
         return {boxes[i * 4], boxes[i * 4 + 1], boxes[i * 4 + 2], boxes[i * 4 + 3], classes[i]};
     }
 
+    // False only if `iou` is 0. It has no branches.
+    __device__ bool may_meet(const Upright& other) const {
+        return !((right <= other.left) | (other.right <= left) | (bottom <= other.top) | (other.bottom <= top));
+    }
+
     __device__ float iou(const Upright& other) const {
         const float width = fminf(right, other.right) - fmaxf(left, other.left);
         const float height = fminf(bottom, other.bottom) - fmaxf(top, other.top);
@@ -123,6 +138,8 @@ struct Rotated {
                 (along - across) * c * s, classes[i]};
     }
 
+    __device__ bool may_meet(const Rotated&) const { return true; }
+
     __device__ float spread() const { return fmaxf(xx * yy - xy * xy, 0.0f); }
 
     // One minus the Hellinger distance, which follows from the Bhattacharyya distance.
@@ -136,19 +153,38 @@ struct Rotated {
     }
 };
 
+// A bit for each of the first `count` of 32 `rivals` that overlaps `box` too much. A quick pass that
+// unrolls leaves few for the exact one.
+template <class Box> __device__ inline unsigned hiders(const Box* rivals, int count, const Box& box, float max_iou) {
+    if (count <= 0) return 0;
+    unsigned near = 0, bits = 0;
+#pragma unroll 8
+    for (int j = 0; j < 32; ++j) {
+        const Box rival = rivals[j < count ? j : 0];
+        near |= (unsigned)((j < count) & (rival.kind == box.kind) & rival.may_meet(box)) << j;
+    }
+    for (; near; near &= near - 1) {
+        const int j = __ffs(near) - 1;
+        bits |= (unsigned)(rivals[j].iou(box) > max_iou) << j;
+    }
+    return bits;
+}
+
+// What is known of a candidate. Once none is open, the bits of a word of four count those that are kept.
+enum : unsigned char { DROPPED = 0, KEPT = 1, OPEN = 2 };
+
 // Takes the candidates a chunk at a time, one to a thread. Each is compared with its rivals from
-// earlier chunks and with those before it in its own, and then one thread settles the chunk.
+// earlier chunks and with those before it in its own, and then the chunk is settled in rounds.
 template <class Box>
 __device__ inline void suppress(const float* boxes, const float* scores, const unsigned* classes,
                                 unsigned* kept, unsigned count, unsigned limit, float min_score, float max_iou) {
     constexpr int WORDS = THREADS / 32;
     __shared__ Key batch[BATCH];
     __shared__ Box tile[THREADS];
-    // For each candidate: which earlier ones of the chunk overlap it, and where it goes in `kept`.
-    __shared__ unsigned overlaps[THREADS][WORDS + 1], place[THREADS], tile_size, total;
+    __shared__ unsigned tile_size, is_unsettled, fate_words[THREADS / 4];
+    unsigned char* fates = (unsigned char*)fate_words;
     const int thread = threadIdx.x;
     const auto key_at = [&](unsigned i) { return scores[i] > min_score ? key_of(scores[i], i) : 0; };
-    const auto hides = [&](const Box& a, const Box& b) { return a.kind == b.kind && a.iou(b) > max_iou; };
     const bool compares = max_iou < 1.0f;
 
     unsigned done = 0;
@@ -170,37 +206,47 @@ __device__ inline void suppress(const float* boxes, const float* scores, const u
                 if (i < rivals && (Box::GREEDY || key_at(i) > batch[first]))
                     tile[atomicAdd(&tile_size, 1u)] = Box::load(boxes, classes, Box::GREEDY ? kept[i] : i);
                 __syncthreads();
-                for (unsigned j = 0; j < tile_size && alive; ++j) alive = !hides(tile[j], box);
+                for (unsigned j = 0; j < tile_size && alive; j += 32)
+                    alive = !hiders(tile + j, tile_size - j, box, max_iou);
                 __syncthreads();
             }
 
             tile[thread] = box;
             __syncthreads();
+            unsigned overlaps[WORDS], any = 0;
+#pragma unroll
             for (int word = 0; word < WORDS; ++word) {
-                unsigned bits = 0;
-                for (int j = word * 32; compares && alive && j < thread && j < word * 32 + 32; ++j)
-                    bits |= (unsigned)hides(tile[j], box) << (j & 31);
-                overlaps[thread][word] = bits;
+                overlaps[word] = hiders(tile + word * 32, compares && alive ? thread - word * 32 : 0, box, max_iou);
+                any |= overlaps[word];
             }
-            place[thread] = alive ? 0 : NONE;
-            __syncthreads();
-            if (thread == 0) {
-                unsigned winners[WORDS] = {}, next = done;
-                for (int i = 0; i < members; ++i) {
-                    unsigned hidden = place[i];
+
+            // A box is dropped once one that overlaps it is kept, and kept once all those are dropped.
+            // Each round settles at least the best that is open, and a few usually settle them all.
+            unsigned char fate = !alive ? DROPPED : !any ? KEPT : Box::GREEDY ? OPEN : DROPPED;
+            while (true) {
+                if (thread == 0) is_unsettled = 0;
+                __syncthreads();
+                fates[thread] = fate;
+                if (fate == OPEN) is_unsettled = 1;
+                __syncthreads();
+                if (!is_unsettled) break;
+                unsigned seen = 0;
 #pragma unroll
-                    for (int word = 0; word < WORDS; ++word)
-                        hidden |= overlaps[i][word] & (Box::GREEDY ? winners[word] : NONE);
-#pragma unroll
-                    for (int word = 0; word < WORDS; ++word)
-                        winners[word] |= (unsigned)(hidden == 0 && word == i / 32) << (i & 31);
-                    place[i] = hidden ? NONE : next++;
-                }
-                total = next;
+                for (int word = 0; word < WORDS; ++word)
+                    for (unsigned bits = fate == OPEN ? overlaps[word] : 0; bits && !(seen & KEPT); bits &= bits - 1)
+                        seen |= fates[word * 32 + __ffs(bits) - 1];
+                if (fate == OPEN) fate = seen & KEPT ? DROPPED : seen ? OPEN : KEPT;
+                __syncthreads();
             }
-            __syncthreads();
-            if (place[thread] < limit) kept[place[thread]] = index;
-            done = total < limit ? total : limit;
+
+            unsigned place = done + __popc(fate_words[thread / 4] & ((1u << thread % 4 * 8) - 1));
+#pragma unroll 8
+            for (int word = 0; word < THREADS / 4; ++word) {
+                const unsigned winners = __popc(fate_words[word]);
+                done += winners, place += word < thread / 4 ? winners : 0;
+            }
+            if (fate == KEPT && place < limit) kept[place] = index;
+            done = done < limit ? done : limit;
             __syncthreads();
         }
         ceiling = batch[size - 1];
