@@ -23,6 +23,11 @@ pub(crate) fn try_lock<T: ?Sized>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>>
     }
 }
 
+/// Moves the branch that calls it aside, so that a launch runs through straight code.
+#[cold]
+#[inline]
+pub(crate) fn unlikely() {}
+
 /// `text` as a C string. `what` names it in the error.
 pub(crate) fn c_string(what: &str, text: impl Into<Vec<u8>>) -> Result<CString> {
     CString::new(text).map_err(|e| {

@@ -162,7 +162,7 @@ impl Device {
     }
 }
 
-#[inline(never)]
+#[cold]
 fn switch_to(runtime: Runtime, ordinal: c_int) -> Result<()> {
     // SAFETY: the call checks the ordinal.
     unsafe { hip!(runtime, hipSetDevice(ordinal)) }

@@ -91,11 +91,11 @@ impl<'a> Arg<'a> {
         self.is_pointer
     }
 
-    /// Where HIP finds the argument's bytes.
+    /// Where HIP finds the argument's bytes. `kept` holds `self.address`.
     #[inline]
-    fn slot(&self) -> *mut c_void {
+    fn slot(&self, kept: &*const c_void) -> *mut c_void {
         if self.is_pointer {
-            (&raw const self.address).cast_mut().cast()
+            std::ptr::from_ref(kept).cast_mut().cast()
         } else {
             self.address.cast_mut()
         }
@@ -200,7 +200,7 @@ impl sealed::Sealed for &[Arg<'_>] {}
 
 impl KernelArgs for &[Arg<'_>] {
     fn with_args<R>(&self, f: impl FnOnce(&[Arg<'_>], &mut [*mut c_void]) -> R) -> R {
-        f(self, &mut self.iter().map(Arg::slot).collect::<Vec<_>>())
+        f(self, &mut self.iter().map(|arg| arg.slot(&arg.address)).collect::<Vec<_>>())
     }
 }
 
@@ -213,8 +213,12 @@ macro_rules! tuples {
             #[allow(non_snake_case)]
             fn with_args<Out>(&self, f: impl FnOnce(&[Arg<'_>], &mut [*mut c_void]) -> Out) -> Out {
                 let ($($first, $($rest),*)?) = self;
-                let args = [$($first.as_arg(), $($rest.as_arg()),*)?];
-                f(&args, &mut args.each_ref().map(Arg::slot))
+                $(let $first = $first.as_arg(); $(let $rest = $rest.as_arg();)*)?
+                // The slots point at copies, which lets the compiler see through the arguments.
+                f(
+                    &[$($first, $($rest),*)?],
+                    &mut [$($first.slot(&{ $first.address }), $($rest.slot(&{ $rest.address })),*)?],
+                )
             }
         }
 

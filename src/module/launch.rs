@@ -85,9 +85,9 @@ impl Launch {
     /// As many blocks of `block` threads as it takes to have a thread for each point of `extent`.
     #[inline]
     pub fn covering(extent: impl Into<Dim3>, block: impl Into<Dim3>) -> Self {
-        let (extent, block) = (extent.into().axes(), block.into());
-        let blocks = |axis: usize| extent[axis].div_ceil(block.axes()[axis].max(1));
-        Self::new([0, 1, 2].map(blocks), block)
+        let (Dim3 { x, y, z }, block) = (extent.into(), block.into());
+        let blocks = |points: usize, threads: usize| points.div_ceil(threads.max(1));
+        Self::new((blocks(x, block.x), blocks(y, block.y), blocks(z, block.z)), block)
     }
 
     /// Gives each block this much dynamic shared memory, for an `extern __shared__` array.
@@ -150,7 +150,7 @@ impl Launch {
             InvalidInput,
             "{shared} bytes of dynamic shared memory were asked for, but {max_shared} are available"
         );
-        let narrow = |sizes: [usize; 3]| sizes.map(|size| size as u32);
+        let narrow = |[x, y, z]: [usize; 3]| [x as u32, y as u32, z as u32];
         Ok(Geometry {
             grid: narrow(grid),
             block: narrow(block),

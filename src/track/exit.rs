@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::thread::may_call;
 use crate::error::{Result, ensure_hot};
-use crate::util::lock;
+use crate::util::{lock, unlikely};
 
 /// How long an exit waits. A call may never return, as when it waits for a blocked stream.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -40,6 +40,7 @@ impl Counter {
     #[inline]
     fn add(&self, change: isize) {
         if std::ptr::eq(self, &SHARED) {
+            unlikely();
             self.calls.fetch_add(change, SeqCst);
         } else {
             self.calls.store(self.calls.load(Relaxed) + change, Release);

@@ -247,7 +247,7 @@ impl Resource {
 
     /// Makes `timeline` the home stream, if there is none yet. Uses on the home stream go
     /// unchecked, so that is always a stream of the owning device.
-    #[inline(never)]
+    #[cold]
     fn settle_on(&self, timeline: &Arc<Timeline>) -> bool {
         timeline.device == self.device
             && Arc::ptr_eq(self.home.get_or_init(|| timeline.clone()), timeline)

@@ -10,7 +10,7 @@ use super::{Capture, Stamp, Timeline, Use};
 use crate::error::{Result, ensure};
 use crate::runtime::{Runtime, hip};
 use crate::sys::hip::hipStream_t;
-use crate::util::lock;
+use crate::util::{lock, unlikely};
 
 /// What a submission's native calls are made through. It dereferences to the runtime.
 pub(crate) struct Queue<'a> {
@@ -112,15 +112,16 @@ impl Timeline {
         let current = self.device.enter()?;
         let runtime = *current;
 
-        let (mut replay, mut waits) = (None, Vec::new());
+        let (mut replay, mut waits) = (None, None);
         if !uses.all(|used| used.resource.is_private_to(self)) {
+            unlikely();
             // A replay is not ordered by the borrow checker, so nothing may come between our
             // look at the stamps and our own stamp.
             if uses.iter().any(|used| used.resource.is_in_a_graph()) {
                 may_queue()?;
                 replay = Some(lock(runtime.replay_lock()));
             }
-            waits = self.waits_for(&mut uses.iter())?;
+            waits = Some(self.waits_for(&mut uses.iter())?);
         }
 
         let mut state = self.lock()?;
@@ -145,10 +146,10 @@ impl Timeline {
             parts.iter().map(|(timeline, uses)| timeline.waits_for(&mut uses.iter().copied()));
         let waits = waits.collect::<Result<Vec<_>>>()?;
         let (_queueing, mut held, mut handles) = (Queueing::begin()?, Vec::new(), Vec::new());
-        for ((timeline, uses), mut waits) in parts.iter().zip(waits) {
+        for ((timeline, uses), waits) in parts.iter().zip(waits) {
             let (_current, mut state) = (timeline.device.enter()?, lock(&timeline.state));
             let uses = Whole(uses.iter().copied());
-            handles.push(timeline.admit(&mut state, Route::Usual, &uses, &mut waits)?.0);
+            handles.push(timeline.admit(&mut state, Route::Usual, &uses, &mut Some(waits))?.0);
             held.push(state);
         }
         drop(replay);
@@ -163,14 +164,15 @@ impl Timeline {
         state: &mut State,
         route: Route,
         uses: &impl Uses<'u>,
-        waits: &mut Vec<(Stamp, Arc<Mark>)>,
+        waits: &mut Option<Vec<(Stamp, Arc<Mark>)>>,
     ) -> Result<(hipStream_t, bool)> {
         if let (Route::Usual, Some((capture, lane))) = (route, &state.capture) {
+            unlikely();
             return Ok((capture.add(*lane, &mut uses.iter())?, true));
         }
         let raw = state.native()?.raw();
-        if !waits.is_empty() {
-            Self::queue_waits(&self.device.runtime(), state, raw, std::mem::take(waits))?;
+        if let Some(waits) = waits.take() {
+            Self::queue_waits(&self.device.runtime(), state, raw, waits)?;
         }
         let number = self.issued.load(Relaxed) + 1;
         self.issued.store(number, Relaxed);
@@ -181,6 +183,7 @@ impl Timeline {
         Ok((raw, false))
     }
 
+    #[cold]
     fn queue_waits(
         runtime: &Runtime,
         state: &mut State,

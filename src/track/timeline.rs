@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use super::thread::Queueing;
 use super::{Capture, Native, own};
 use crate::device::Device;
-use crate::error::{Error, Result, ensure, err};
+use crate::error::{Error, Result, ensure, err, rarely};
 use crate::runtime::{hip, hip_get};
 use crate::sys::hip::{hipEvent_t, hipEventDisableTiming, hipStream_t};
 use crate::util::lock;
@@ -139,7 +139,8 @@ impl Timeline {
 impl State {
     #[inline]
     pub(super) fn native(&self) -> Result<&Arc<Native<hipStream_t>>> {
-        self.native.as_ref().ok_or_else(|| err!(InvalidState, "the stream has been destroyed"))
+        let destroyed = || rarely(|| err!(InvalidState, "the stream has been destroyed"));
+        self.native.as_ref().ok_or_else(destroyed)
     }
 
     /// Records a mark after everything issued so far. The device must be current.
