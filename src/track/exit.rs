@@ -1,6 +1,7 @@
 //! Keeps other threads out of the native libraries while the process exits and tears them down.
 //!
-//! A handler that runs ahead of that teardown refuses new calls, and waits for those in progress.
+//! A handler that runs ahead of that teardown refuses new calls, and waits for those in progress
+//! and for queued work.
 
 use std::ffi::c_int;
 use std::marker::PhantomData;
@@ -87,14 +88,15 @@ pub(super) fn check_not_exiting() -> Result<()> {
 pub(crate) fn watch_for_exit(after: &'static str) {
     extern "C" fn handle_exit() {
         if !EXITING.swap(true, SeqCst) {
-            let start = Instant::now();
+            let deadline = Instant::now() + PATIENCE;
             // Sleeping first lets the count arrive of a thread that has just missed the flag.
             loop {
                 std::thread::sleep(Duration::from_millis(1));
-                if !is_any_calling() || start.elapsed() >= PATIENCE {
+                if !is_any_calling() || Instant::now() >= deadline {
                     break;
                 }
             }
+            super::drain::wait_for_streams(deadline);
         }
     }
     // SAFETY: this is the C library's signature, and any function may be registered.

@@ -12,6 +12,7 @@
 //! replay lock), a capture, and then a resource's list or the reclaimer's.
 
 mod capture;
+mod drain;
 mod exit;
 mod native;
 mod reclaim;

@@ -38,6 +38,10 @@ impl<T: Copy> Native<T> {
         self.raw
     }
 
+    pub(super) fn is_owned(&self) -> bool {
+        self.destroy.is_some()
+    }
+
     /// Gives up ownership.
     pub(crate) fn into_raw(mut self) -> T {
         self.destroy = None;

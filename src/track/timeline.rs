@@ -56,7 +56,9 @@ pub(super) struct Locked<'a> {
 
 impl Timeline {
     pub(crate) fn new(device: Device, native: Native<hipStream_t>) -> Arc<Self> {
-        let state = Mutex::new(State { native: Some(Arc::new(native)), ..State::default() });
+        let native = Arc::new(native);
+        super::drain::note_stream(device.runtime(), &native);
+        let state = Mutex::new(State { native: Some(native), ..State::default() });
         Arc::new(Self {
             device,
             issued: AtomicU64::new(0),

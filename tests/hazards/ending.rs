@@ -2,9 +2,12 @@
 
 use std::cell::RefCell;
 use std::sync::{OnceLock, mpsc};
+use std::time::Duration;
 
 use hipline::blas::{Blas, Gemm};
-use hipline::{DeviceMemory, ErrorKind, Launch, PinnedMemory, Platform, Result, Stream};
+use hipline::{
+    Condition, DeviceMemory, ErrorKind, Launch, PinnedMemory, Platform, Result, Signal, Stream,
+};
 
 use crate::common::child::{in_child, message, printed};
 use crate::common::{self, Kernels};
@@ -57,6 +60,40 @@ fn a_process_exits_with_live_buffers_threads_and_queued_work() {
     if how == [1] {
         std::process::exit(7);
     }
+}
+
+#[test]
+fn an_exit_lets_queued_work_finish() {
+    if message().is_none() {
+        let output = in_child(&[], &[]);
+        let finished = printed(&output).contains("the work has finished");
+        return assert!(output.status.success() && finished, "{output:?}");
+    }
+    let stream = common::stream();
+    stream.callback(|| std::thread::sleep(Duration::from_millis(300))).unwrap();
+    stream.callback(|| println!("the work has finished")).unwrap();
+}
+
+#[test]
+fn an_exit_gives_up_on_a_blocked_stream() {
+    if message().is_none() {
+        if common::is_emulated() {
+            return common::skip(
+                "faults",
+                "the emulator crashes when a running kernel is unloaded",
+            );
+        }
+        let output = in_child(&[], &[]);
+        return assert!(
+            output.status.success() && printed(&output).contains("1 passed"),
+            "{output:?}"
+        );
+    }
+    let stream = common::stream();
+    let gate = Signal::new(stream.device(), 0).unwrap();
+    stream.wait_value(&gate, Condition::Equal(1)).unwrap();
+    assert!(!stream.is_done().unwrap());
+    std::mem::forget(gate);
 }
 
 #[test]
