@@ -117,10 +117,10 @@ fn exported_memory_is_imported_by_descriptor() {
     };
     ours.map(&stream, 0, &memory).unwrap();
     stream.fill(&mut ours.view_mut::<u32>(0..8).unwrap(), 11).unwrap();
-    let Some(fd) = or_skip("shareable-memory", memory.export()) else { return };
     if common::is_emulated() {
-        return common::skip("shareable-memory", "the emulator cannot import memory");
+        return common::skip("shareable-memory", "the emulator cannot share memory");
     }
+    let Some(fd) = or_skip("shareable-memory", memory.export()) else { return };
     // SAFETY: the descriptor is our own export, and one stream orders all uses.
     theirs
         .map(&stream, 0, &unsafe { PhysicalMemory::import(device, fd.as_fd(), page) }.unwrap())

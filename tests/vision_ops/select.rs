@@ -121,10 +121,8 @@ fn suppression_equals_the_textbook_algorithms() {
                 (stream.upload(&classes).unwrap(), stream.zeros(limit).unwrap());
             let suppress = if is_rotated { ops::nms_rotated } else { ops::nms };
             suppress(&stream, &boxes, &scores, &classes, &mut kept, min_score, max_iou).unwrap();
-            assert!(
-                stream.download(&kept).unwrap() == expected,
-                "{count} boxes, rotated: {is_rotated}"
-            );
+            let kept = stream.download(&kept).unwrap();
+            assert_eq!(kept, expected, "{count} boxes, rotated: {is_rotated}");
         }
     }
 }
