@@ -6,7 +6,6 @@
 
 use std::ffi::c_void;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
 
 use bytemuck::Pod;
 
@@ -17,11 +16,8 @@ use crate::runtime::Runtime;
 use crate::stream::Stream;
 use crate::sys::MissingSymbol;
 use crate::sys::hip::hipStream_t;
-use crate::track::{Native, Raw, Resource, Stalling, Use, may_queue};
+use crate::track::{Native, Raw, Resource, SET_UP_PATIENCE, Stalling, Use, may_queue};
 use crate::util::lock;
-
-/// How long setting up waits for other threads' captures to end.
-const PATIENCE: Duration = Duration::from_secs(10);
 
 /// The result code of a library. Zero is success.
 pub(crate) trait Status: Copy {
@@ -87,7 +83,7 @@ pub(crate) fn enter<T>(state: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
 /// which on AMD spoil every capture in progress. `remedy` is the call that avoids the error.
 pub(crate) fn set_up(stream: &Stream, doing: &str, remedy: &str) -> Result<Stalling> {
     let own = stream.timeline().latest(doing).map(drop);
-    let guard = own.and_then(|()| stream.device().reclaimer().outwait_captures(PATIENCE));
+    let guard = own.and_then(|()| stream.device().reclaimer().outwait_captures(SET_UP_PATIENCE));
     guard.map_err(|error| error.context(format_args!("call `{remedy}` before the capture")))
 }
 

@@ -141,7 +141,7 @@ impl Program {
     }
 
     /// Compiles for an AMD GPU. A large model takes minutes, during which no capture can begin on
-    /// the device.
+    /// the device. Another thread's capture is first given up to ten seconds to end.
     pub fn compile_gpu(self, device: Device, options: &CompileOptions) -> Result<GpuProgram> {
         self.check_one_range()?;
         on_device(self.handle.library, device, || self.compile(c"gpu", options))?;
@@ -211,6 +211,7 @@ pub(super) fn on_device<R>(
     // A dropped program may still hold the memory that this one needs.
     device.reclaimer().collect();
     // MIGraphX allocates and waits for the whole device, which would break a capture.
-    let (_no_capture, _current) = (device.reclaimer().exclude_captures()?, device.enter()?);
+    let _no_capture = device.reclaimer().outwait_captures(crate::track::SET_UP_PATIENCE)?;
+    let _current = device.enter()?;
     work().inspect(|_| crate::track::watch_for_exit("MIGraphX"))
 }

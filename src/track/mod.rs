@@ -24,7 +24,7 @@ mod timeline;
 pub(crate) use capture::{Capture, Holds, Recording};
 pub(crate) use exit::{Calling, watch_for_exit};
 pub(crate) use native::{Native, own};
-pub(crate) use reclaim::{Block, Reclaimer, Stalling};
+pub(crate) use reclaim::{Block, Reclaimer, SET_UP_PATIENCE, Stalling};
 pub(crate) use resource::{Guests, Location, Resource, Use};
 pub(crate) use submit::Queue;
 pub(crate) use thread::{may_call, may_queue, run_callback};

@@ -10,6 +10,7 @@ use std::collections::{HashMap, VecDeque};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
+use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use super::thread::may_queue;
@@ -70,14 +71,18 @@ struct Cache {
     clock: u64,
 }
 
+/// How long setting a library or a model up waits for other threads' captures to end.
+pub(crate) const SET_UP_PATIENCE: Duration = Duration::from_secs(10);
+
 /// Keeps captures and calls that stall the device apart.
 #[derive(Default)]
 struct Gate {
-    captures: usize,
+    /// The thread of each capture in progress.
+    captures: Vec<ThreadId>,
     stalls: usize,
 }
 
-pub(crate) struct Capturing(&'static Reclaimer);
+pub(crate) struct Capturing(&'static Reclaimer, ThreadId);
 
 pub(crate) struct Stalling(&'static Reclaimer);
 
@@ -277,7 +282,7 @@ impl Reclaimer {
         may_queue()?;
         let mut gate = lock(&self.gate);
         ensure!(
-            gate.captures == 0,
+            gate.captures.is_empty(),
             InvalidState,
             "waiting for the whole device, or freeing memory, is not allowed during a capture"
         );
@@ -285,28 +290,34 @@ impl Reclaimer {
         Ok(Stalling(self))
     }
 
-    /// The same, but captures in progress get some time to end. The caller's own never will.
+    /// The same, but other threads' captures get some time to end.
     pub(crate) fn outwait_captures(&'static self, patience: Duration) -> Result<Stalling> {
         may_queue()?;
-        let waited = self
-            .gate_opened
-            .wait_timeout_while(lock(&self.gate), patience, |gate| gate.captures > 0);
+        let gate = lock(&self.gate);
+        let is_ours = gate.captures.iter().any(|&id| id == thread::current().id());
+        ensure!(!is_ours, InvalidState, "setting up is not allowed while this thread is capturing");
+        let waited =
+            self.gate_opened.wait_timeout_while(gate, patience, |gate| !gate.captures.is_empty());
         let (mut gate, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        ensure!(gate.captures == 0, InvalidState, "another stream is being captured");
+        ensure!(gate.captures.is_empty(), InvalidState, "another stream is being captured");
         gate.stalls += 1;
         Ok(Stalling(self))
     }
 
     pub(super) fn begin_capture(&'static self) -> Capturing {
         let gate = self.gate_opened.wait_while(lock(&self.gate), |gate| gate.stalls > 0);
-        gate.unwrap_or_else(PoisonError::into_inner).captures += 1;
-        Capturing(self)
+        let id = thread::current().id();
+        gate.unwrap_or_else(PoisonError::into_inner).captures.push(id);
+        Capturing(self, id)
     }
 }
 
 impl Drop for Capturing {
     fn drop(&mut self) {
-        lock(&self.0.gate).captures -= 1;
+        let captures = &mut lock(&self.0.gate).captures;
+        if let Some(at) = captures.iter().position(|&id| id == self.1) {
+            captures.swap_remove(at);
+        }
         self.0.gate_opened.notify_all();
     }
 }

@@ -1,11 +1,16 @@
 //! Shapes, arguments and runs.
 
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
 use hipline::ErrorKind::{InvalidInput, InvalidState, Unsupported};
-use hipline::migraphx::{Argument, Input, OnnxOptions, Output, Program, Shape};
+use hipline::migraphx::{Argument, CompileOptions, Input, OnnxOptions, Output, Program, Shape};
+use hipline::onnx::Engine;
 use hipline::{ElementType, Launch, PinnedMemory, Platform, Runtime};
 
 use crate::common::{self, Kernels, assert_fails, device, stream};
-use crate::inference::{migraphx_runtime, model_path};
+use crate::inference::{has, migraphx_runtime, model_path};
 use crate::{AFFINE_OF_X, X, on_gpu, parse};
 
 #[test]
@@ -146,6 +151,30 @@ fn gpu_refuses_wrong_buffers_and_captures() {
 
     program.run(&stream, &right, &mut [Output::new(&mut y)]).unwrap();
     assert_eq!(stream.download(&y).unwrap(), AFFINE_OF_X);
+}
+
+#[test]
+fn gpu_compiling_waits_for_another_threads_capture_and_is_refused_in_its_own() {
+    if !has(Engine::Migraphx) {
+        return;
+    }
+    let [first, second] = [(); 2].map(|()| parse(device().runtime(), "affine"));
+    let compile = |parsed: Program| parsed.compile_gpu(device(), &CompileOptions::new());
+    let (stream, (begun, has_begun)) = (stream(), mpsc::channel());
+    let (mut x, mut y) = (stream.zeros::<f32>(6).unwrap(), stream.zeros::<f32>(6).unwrap());
+    let (mut graph, mut program) = thread::scope(|scope| {
+        let other = scope.spawn(move || has_begun.recv().map(|()| compile(second)));
+        let graph = common::capture(&stream, || {
+            assert_fails(compile(first), InvalidState, "this thread is capturing");
+            begun.send(()).unwrap();
+            thread::sleep(Duration::from_millis(300));
+            stream.fill(&mut x, 1.0)
+        });
+        (graph.unwrap(), other.join().unwrap().unwrap().unwrap())
+    });
+    graph.launch(&stream).unwrap();
+    program.run(&stream, &[("x", Input::new(&x))], &mut [Output::new(&mut y)]).unwrap();
+    assert_eq!(stream.download(&y).unwrap(), [3.0, 0.0, 5.0, 3.0, 0.0, 5.0]);
 }
 
 #[test]
